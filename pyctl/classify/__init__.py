@@ -1,0 +1,1 @@
+"""Put a policy's rules into the kernel, and explain which threads they catch."""
