@@ -1,0 +1,1 @@
+"""Measure whether a scheduler helps a live job, by alternating it with another."""

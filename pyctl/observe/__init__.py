@@ -1,0 +1,1 @@
+"""Measure how long threads wait for a CPU, under any scheduler."""
