@@ -1,0 +1,1 @@
+"""Where a job runs: starting it beside its GPU, and drawing the host."""
