@@ -1,0 +1,1 @@
+"""The benchmark: jobs beside neighbours, under one scheduler after another."""
