@@ -1,0 +1,1 @@
+collect_ignore = ["test_hooks.py"]  # `make test-frameworks` names it, and so runs it
