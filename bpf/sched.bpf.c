@@ -35,8 +35,7 @@ s32 BPF_STRUCT_OPS(engine_select_cpu, struct task_struct *p, s32 prev_cpu, u64 w
 	if (!t)
 		return prev_cpu;
 	t->placed = true;
-	if (t->level > LEVEL_CLASSES && !(class_of(t)->flags & PLACED_CLASS) &&
-	    bpf_cpumask_test_cpu(prev_cpu, p->cpus_ptr) && scx_bpf_test_and_clear_cpu_idle(prev_cpu))
+	if (claim_last_cpu(prev_cpu, p, t))
 		return prev_cpu;
 	found = search_from(prev_cpu, p, t);
 	t->placed = claim(found, t);
@@ -133,6 +132,11 @@ void BPF_STRUCT_OPS(engine_running, struct task_struct *p)
 	/* It may also have come from another CPU, or been queued by the kernel without asking us. */
 	if (!t->seated || t->cpu != c->cpu)
 		take_seat(c, p, t, true);
+	/* A token turn is for a thread that has not been ranked here, and now it can be. */
+	if (c->grant_ns && !c->grant_is_share && !has_mail(c) && is_unrivalled(c, t, c->queued)) {
+		c->grant_ns = 0;
+		c->in_order = true;
+	}
 	/* A CPU on its way in or out calls neither enqueue nor dispatch, which renew a slice. */
 	if (unlikely(t->slice_left < (s64)TOKEN_TURN_NS) && !c->decided)
 		t->slice_left = class_of(t)->slice_ns;
@@ -203,6 +207,15 @@ void BPF_STRUCT_OPS(engine_disable, struct task_struct *p)
 
 	if (t)
 		unseat(t);
+}
+
+/* A real-time thread takes the CPU. The loader drops this where the kernel has SCX_ENQ_IMMED. */
+void BPF_STRUCT_OPS(engine_cpu_release, s32 cpu, struct scx_cpu_release_args *args)
+{
+	struct cpu_state *c = entry(&cpu_states, cpu);
+
+	if (c && c->handed != NO_LEVEL)
+		scx_bpf_reenqueue_local();
 }
 
 void BPF_STRUCT_OPS(engine_cpu_online, s32 cpu)
@@ -278,6 +291,7 @@ SCX_OPS_DEFINE(scx_policies,
 	.yield = (void *)engine_yield,
 	.init_task = (void *)engine_init_task,
 	.disable = (void *)engine_disable,
+	.cpu_release = (void *)engine_cpu_release,
 	.cpu_online = (void *)engine_cpu_online,
 	.cpu_offline = (void *)engine_cpu_offline,
 	.init = (void *)engine_init,

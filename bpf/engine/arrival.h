@@ -2,7 +2,7 @@
 /* What becomes of a thread that is queued on a CPU: it preempts, waits, or is sent on. */
 #pragma once
 
-#include "choose.h"
+#include "shortcuts.h"
 
 /* Bound kernel threads skip the lanes, but not so often in a row that the lanes starve. */
 #define MAX_KERNEL_STREAK 16
@@ -34,53 +34,6 @@ static __always_inline bool deserves_cpu(struct cpu_state *c, struct task_state 
 	if (t->level >= c->previous)
 		return woke && c->hog && is_ahead(c, t);
 	return (class_of(t)->flags & CLASS_PREEMPTS || t->level <= LEVEL_FIRST_CALL) && is_ahead(c, t);
-}
-
-/*
- * A thread that can run only here, and has no rival but a peer about to sleep, gains nothing from a
- * lane: there is no order to keep, and no other CPU could take it. It goes straight to the kernel's
- * local queue, and is seated only if a rival turns up.
- */
-static __always_inline bool hand_over(struct cpu_state *c, struct task_struct *p,
-				      struct task_state *t, u64 enq_flags)
-{
-	if (p->nr_cpus_allowed > 1 || p->flags & PF_KTHREAD || c->queued || c->mail_at ||
-	    c->handed != NO_LEVEL || (c->lane != NO_LANE && (c->lane != t->lane || c->hog)))
-		return false;
-	follow_group(p, t);
-	if (!seat_still_suits(c, t) || class_of(t)->flags & CLASS_RESERVES_CORES)
-		return false;
-	if (t->group != ROOT_GROUP && t->weighed_at != bpf_jiffies64()) {
-		weigh(t, p->scx.weight, 0); /* to learn of a new limit */
-		t->weighed_at = bpf_jiffies64();
-	}
-	if (t->limited)
-		return false;
-	t->handed = true;
-	t->hog = false;
-	t->woke_at = t->runtime;
-	t->slice_left = class_of(t)->slice_ns;
-	c->handed = t->level;
-	c->arrivals++;
-	scx_bpf_dsq_insert(p, SCX_DSQ_LOCAL, usual_turn(t), enq_flags);
-	return true;
-}
-
-/* Starts the thread that was handed this CPU. False if it has rivals by now, and needs a seat. */
-static __always_inline bool take_over(struct cpu_state *c, struct task_state *t)
-{
-	t->handed = false;
-	c->handed = NO_LEVEL;
-	if (likely(!c->queued && !c->mail_at)) {
-		occupy(c, t);
-		return true;
-	}
-	if (c->overtaken || c->mail_at) {
-		c->overtaken = false;
-		c->grant_ns = TOKEN_TURN_NS;
-		kick(c->cpu, SCX_KICK_PREEMPT);
-	}
-	return false;
 }
 
 static __always_inline void size_up(struct cpu_state *c, struct task_state *t, struct arrival *a)
@@ -160,7 +113,7 @@ static __always_inline void admit(struct cpu_state *c, struct task_struct *p, st
 		/* Its lane is shared, and so cannot be throttled. The patrol lets it out again. */
 		unseat(t);
 		scx_bpf_dsq_insert(p, queue_id(c->cpu, SPILL), SCX_SLICE_DFL, 0);
-	} else {
+	} else if (!a->woke || !cut_in(c, p, t, enq_flags)) {
 		size_up(c, t, a);
 		if (nr_cpus == 1 || !send_away(c, p, t, a))
 			join_lane(c, p, t, a, enq_flags);

@@ -10,9 +10,12 @@
 
 enum { PULL_REACH = 32, BALANCE_SAMPLES = 8, TAKE_ATTEMPTS = 4 };
 
-/* CPUs with a thread that another could take. While there are none, nobody searches. */
+/*
+ * CPUs with a thread that another could take. While there are none, nobody searches. The word holds
+ * four counts, by the best such thread: first class, second, any later but the last, and last.
+ */
 struct {
-	u32 count;
+	u64 counts;
 } __attribute__((aligned(CACHE_LINE))) crowded;
 
 /* What a CPU would take. */
@@ -24,14 +27,28 @@ struct wish {
 	bool for_share; /* only a class that is starved there and absent here */
 };
 
+static __always_inline u64 one_crowded_cpu(u32 level)
+{
+	if (level >= LEVEL_LAST)
+		return level == LEVEL_LAST ? BIT(48) : 0;
+	return BIT(16 * MIN(MAX(level, LEVEL_CLASSES) - LEVEL_CLASSES, 2));
+}
+
+static __always_inline bool may_wait_above(u32 level)
+{
+	return crowded.counts & ((one_crowded_cpu(level - 1) << 16) - 1);
+}
+
 static __always_inline void post_waiting(u32 cpu, u32 level)
 {
 	struct notice *notice = AT(notices, cpu);
+	u64 change;
 
 	if (notice->waiting == level)
 		return;
-	if (notice->waiting == NO_LEVEL || level == NO_LEVEL)
-		__sync_fetch_and_add(&crowded.count, level == NO_LEVEL ? -1 : 1);
+	change = one_crowded_cpu(level) - one_crowded_cpu(notice->waiting);
+	if (change)
+		__sync_fetch_and_add(&crowded.counts, change);
 	notice->waiting = level;
 }
 
@@ -40,9 +57,9 @@ __noinline u32 review_waiting(struct cpu_state *c __arg_nonnull)
 {
 	u64 lanes = c->movable &= c->queued;
 	u32 best = choice(NO_LEVEL, NO_LANE);
-	int index, n;
+	int index;
 
-	for_each_bit(index, lanes, n)
+	for_each_bit(index, lanes)
 		best = MIN(best, choice(AT(c->lanes, index)->level, index));
 	post_waiting(c->cpu, cost_of(best));
 	return index_of(best);
@@ -114,9 +131,9 @@ __noinline bool take_from(u32 cpu, struct wish *wish __arg_nonnull)
 	bpf_for(attempt, 0, TAKE_ATTEMPTS) {
 		u32 best = choice(NO_LEVEL, 0);
 		u64 lanes = untried;
-		int index, n;
+		int index;
 
-		for_each_bit(index, lanes, n)
+		for_each_bit(index, lanes)
 			best = MIN(best, choice(level_if_taken(other, index, wish), index));
 		if (cost_of(best) >= NO_LEVEL)
 			break;
@@ -182,7 +199,7 @@ __noinline bool even_out(struct cpu_state *c __arg_nonnull, u32 tier_index)
 	mine->pace = (mine->pace + mine->served * WHOLE / (c->busy - mine->balanced_at)) / 2;
 	mine->served = 0;
 	mine->balanced_at = c->busy;
-	if (!around || !crowded.count)
+	if (!around || !crowded.counts)
 		return false;
 	span = round % 2 ? nr_cpus : MAX(around->in_cache, 2);
 	bpf_for(sample, 0, MIN(span - 1, BALANCE_SAMPLES)) {
@@ -219,8 +236,9 @@ static __always_inline bool pull_instead(struct cpu_state *c, u32 index, bool fo
 	if (nr_cpus == 1)
 		return false;
 	if (index == NO_LANE)
-		return crowded.count && pull_above(c, NO_LEVEL);
-	if (crowded.count && !for_share && lane->tier != COMMON_TIER && lane->level > LEVEL_CLASSES &&
+		return crowded.counts && pull_above(c, NO_LEVEL);
+	if (!for_share && lane->tier != COMMON_TIER && lane->level > LEVEL_CLASSES &&
+	    may_wait_above(lane->level) &&
 	    (lane->level > c->previous || c->busy - c->pulled_at > PULL_INTERVAL_NS) &&
 	    pull_above(c, lane->level))
 		return true;

@@ -70,9 +70,9 @@ __noinline int compare_lanes(struct cpu_state *c __arg_nonnull, u64 lanes,
 {
 	u32 top_level = NO_LEVEL;
 	u64 best = U64_MAX;
-	int index, n;
+	int index;
 
-	for_each_bit(index, lanes, n) {
+	for_each_bit(index, lanes) {
 		u64 verdict = judge_lane(c, index);
 
 		if (verdict != U64_MAX)
@@ -96,6 +96,24 @@ static __always_inline void pick_lane(struct cpu_state *c, u64 lanes, struct pic
 		compare_lanes(c, lanes, pick);
 	else
 		pick->lane = lowest_bit(lanes);
+}
+
+/* Whether a seated thread goes before all of these lanes by its level alone. */
+__noinline bool is_unrivalled(struct cpu_state *c __arg_nonnull, struct task_state *t __arg_nonnull,
+			      u64 lanes)
+{
+	int index;
+
+	if (t->limited || t->tier == COMMON_TIER)
+		return false;
+	for_each_bit(index, lanes) {
+		struct lane *lane = AT(c->lanes, index);
+
+		if (lane->level <= t->level || lane->tier == COMMON_TIER ||
+		    share_overdue_by(c, lane) >= (s64)SHARE_PATIENCE_NS)
+			return false;
+	}
+	return true;
 }
 
 /* Whether the running thread, which is in no queue, is still first in its lane. */

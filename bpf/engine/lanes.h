@@ -183,14 +183,14 @@ static __always_inline void seat(struct cpu_state *c, struct task_state *t, u32 
 				 bool contended)
 {
 	struct lane *lane, *team;
+	s64 counted_load;
 	bool returns;
 
 	if (unlikely(!seat_still_suits(c, t))) {
 		unseat(t);
 		change_seat(c, t);
-	} else if (t->seated) {
-		add_load(c, t, -(ONE_THREAD + t->weight));
 	}
+	counted_load = t->seated ? ONE_THREAD + t->weight : 0;
 	t->limited = t->capped;
 	t->weight = own_weight * WHOLE;
 	if (t->group != ROOT_GROUP) {
@@ -209,7 +209,8 @@ static __always_inline void seat(struct cpu_state *c, struct task_state *t, u32 
 
 	team = AT(c->lanes, t->team);
 	returns = !t->seated && !team->team_load;
-	add_load(c, t, ONE_THREAD + t->weight);
+	if (ONE_THREAD + t->weight != counted_load)
+		add_load(c, t, ONE_THREAD + t->weight - counted_load);
 	t->seated = true;
 	if (unlikely(team->team_tier != t->tier)) {
 		team->team_tier = t->tier;

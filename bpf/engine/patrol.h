@@ -116,9 +116,9 @@ static __always_inline bool runs_in_real_time(u32 cpu)
 }
 
 /* The kernel stops calling dispatch on a CPU some time before it tells us that it is offline. */
-static __always_inline void take_pulse(struct cpu_state *c, struct visit *visit, bool has_mail)
+static __always_inline void take_pulse(struct cpu_state *c, struct visit *visit, bool mail_waits)
 {
-	bool silent = (c->queued || has_mail) && c->dispatches == c->dispatches_at_patrol;
+	bool silent = (c->queued || mail_waits) && c->dispatches == c->dispatches_at_patrol;
 	bool runs_others = c->silent_rounds && c->busy != c->busy_at_patrol;
 
 	c->silent_rounds = silent ? c->silent_rounds + 1 : 0;
@@ -135,21 +135,21 @@ __noinline int visit_cpu(u32 cpu)
 {
 	struct cpu_state *c = entry(&cpu_states, cpu);
 	struct visit visit = { cpu };
-	bool has_mail;
+	bool mail_waits;
 	u64 lanes;
-	int lane, n;
+	int lane;
 
 	if (!c)
 		return 0;
-	has_mail = scx_bpf_dsq_nr_queued(queue_id(cpu, INBOX)) > 0;
-	take_pulse(c, &visit, has_mail);
-	if (has_mail) {
+	mail_waits = scx_bpf_dsq_nr_queued(queue_id(cpu, INBOX)) > 0;
+	take_pulse(c, &visit, mail_waits);
+	if (mail_waits) {
 		clear_queue(&visit, INBOX);
 		announce_mail(cpu);
 	}
 	if (visit.stalled || c->rescuing || (patrol_log.round + cpu) % ROUNDS_PER_AGE_CHECK == 0) {
 		lanes = c->queued;
-		for_each_bit(lane, lanes, n)
+		for_each_bit(lane, lanes)
 			clear_queue(&visit, lane);
 		c->rescuing = visit.moves >= MOVES_PER_VISIT || visit.ushered;
 		c->counters.rescues += visit.moves;

@@ -141,10 +141,16 @@ __noinline u32 cheapest_cpu(struct task_state *t __arg_nonnull, struct search *s
 	return search->best;
 }
 
+/* Saves a call where a mask is one word. */
+static __always_inline bool is_surely_empty(const struct cpumask *mask)
+{
+	return nr_cpus <= 64 && !mask->bits[0];
+}
+
 static __always_inline bool any_idle_for(struct task_struct *p)
 {
 	const struct cpumask *idle = scx_bpf_get_idle_cpumask();
-	bool found = bpf_cpumask_intersects(idle, p->cpus_ptr);
+	bool found = !is_surely_empty(idle) && bpf_cpumask_intersects(idle, p->cpus_ptr);
 
 	scx_bpf_put_idle_cpumask(idle);
 	return found;
@@ -153,7 +159,7 @@ static __always_inline bool any_idle_for(struct task_struct *p)
 static __always_inline bool any_cpu_idle(void)
 {
 	const struct cpumask *idle = scx_bpf_get_idle_cpumask();
-	bool none = bpf_cpumask_empty(idle);
+	bool none = is_surely_empty(idle) || bpf_cpumask_empty(idle);
 
 	scx_bpf_put_idle_cpumask(idle);
 	return !none;
@@ -189,6 +195,22 @@ static __always_inline bool claim(u32 choice, struct task_state *t)
 	return true;
 }
 
+/* Spares a waker the search when no CPU can be cheaper than its last. */
+static __always_inline bool claim_last_cpu(u32 cpu, struct task_struct *p, struct task_state *t)
+{
+	struct cpu_state *c = entry(&cpu_states, cpu);
+
+	if (!c || class_of(t)->flags & PLACED_CLASS || !bpf_cpumask_test_cpu(cpu, p->cpus_ptr))
+		return false;
+	if (c->running != LEVEL_LAST)
+		return t->level > LEVEL_CLASSES && scx_bpf_test_and_clear_cpu_idle(cpu);
+	if (is_leaving(cpu) || any_idle_for(p))
+		return false;
+	if (t->level < LEVEL_LAST)
+		c->running = t->level;
+	return true;
+}
+
 static __always_inline bool is_movable(struct task_struct *p)
 {
 	/* Running a BPF program can itself disable migration of the current thread, once. */
@@ -207,6 +229,11 @@ static __always_inline void announce_mail(u32 cpu)
 	if (c)
 		c->mail_at = bpf_jiffies64();
 	kick(cpu, SCX_KICK_PREEMPT);
+}
+
+static __always_inline bool has_mail(struct cpu_state *c)
+{
+	return c->mail_at && scx_bpf_dsq_nr_queued(queue_id(c->cpu, INBOX)) > 0;
 }
 
 static __always_inline bool take_mail(struct cpu_state *c)

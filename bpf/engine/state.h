@@ -249,14 +249,25 @@ static __always_inline u32 lowest_bit(u64 bits)
 	return positions[(bits & -bits) * 0x022fdd63cc95386dULL >> 58];
 }
 
-static __always_inline s32 pop_bit(u64 *bits)
+static __always_inline u32 pop_bit(u64 *bits)
 {
 	u64 all = *bits;
 
 	*bits = all & (all - 1);
-	return all ? lowest_bit(all) : -1;
+	return lowest_bit(all);
+}
+
+/*
+ * The may_goto instruction, spelt out for clang before 19. It satisfies the verifier that a loop
+ * ends, without the calls into the kernel that bpf_for makes on every round.
+ */
+static __always_inline bool may_loop(void)
+{
+	asm goto("0: .byte 0xe5, 0; .long ((%l[spent] - 0b) / 8 - 1) & 0xffff; .short 0" :::: spent);
+	return true;
+spent:
+	return false;
 }
 
 /* `index` takes the position of each bit that is set. */
-#define for_each_bit(index, bits, counter) \
-	bpf_for(counter, 0, 64) if ((index = pop_bit(&(bits))) < 0) break; else
+#define for_each_bit(index, bits) while ((bits) && may_loop() && (index = pop_bit(&(bits)), true))

@@ -70,6 +70,16 @@ static __always_inline u64 usual_turn(struct task_state *t)
 	return MIN(MAX(t->slice_left, TOKEN_TURN_NS), LONGEST_TURN_NS);
 }
 
+/* The tick is precise enough unless someone waits and this thread may use its whole turn. */
+static __always_inline bool needs_alarm(struct cpu_state *c, struct task_state *t, u64 length)
+{
+	if (!c->queued || (!t->hog && length >= jiffy_ns))
+		return false;
+	/* A higher class that has just paused will likely end this turn, and be hit by the alarm. */
+	return c->previous >= t->level || c->previous == LEVEL_KERNEL ||
+	       class_of(t)->slice_ns < jiffy_ns;
+}
+
 static __always_inline void occupy(struct cpu_state *c, struct task_state *t)
 {
 	c->lane = t->lane;
@@ -83,8 +93,7 @@ __noinline u64 begin_turn(struct cpu_state *c __arg_nonnull, struct task_state *
 {
 	struct class_settings *class = class_of(t);
 	u64 length = usual_turn(t);
-	/* The tick is precise enough unless someone waits and this thread may use its whole turn. */
-	bool exact = c->queued && (t->hog || length < jiffy_ns);
+	bool exact = needs_alarm(c, t, length);
 	u64 grant = c->grant_ns;
 
 	if (unlikely(class->flags & (PLACED_CLASS | CLASS_RESERVES_CORES)) && !t->kernel) {

@@ -18,7 +18,9 @@
 /* Only the names count here. The macros below take the values from the running kernel. */
 enum scx_dsq_id_flags { SCX_DSQ_GLOBAL = 1, SCX_DSQ_LOCAL, SCX_DSQ_LOCAL_ON };
 enum scx_dsq_iter_flags { SCX_DSQ_ITER_REV = 1 };
-enum scx_enq_flags { SCX_ENQ_WAKEUP = 1, SCX_ENQ_HEAD, SCX_ENQ_PREEMPT, SCX_ENQ_REENQ, SCX_ENQ_LAST };
+enum scx_enq_flags {
+	SCX_ENQ_WAKEUP = 1, SCX_ENQ_HEAD, SCX_ENQ_PREEMPT, SCX_ENQ_IMMED, SCX_ENQ_REENQ, SCX_ENQ_LAST
+};
 enum scx_deq_flags { SCX_DEQ_SLEEP = 1 };
 enum scx_wake_flags { SCX_WAKE_FORK = 1, SCX_WAKE_TTWU, SCX_WAKE_SYNC };
 enum scx_kick_flags { SCX_KICK_IDLE = 1, SCX_KICK_PREEMPT, SCX_KICK_WAIT };
@@ -39,6 +41,9 @@ enum scx_exit_kind { SCX_EXIT_UNREG = 1, SCX_EXIT_SYSRQ, SCX_EXIT_ERROR };
 #define SCX_ENQ_WAKEUP bpf_core_enum_value(enum scx_enq_flags, SCX_ENQ_WAKEUP)
 #define SCX_ENQ_HEAD bpf_core_enum_value(enum scx_enq_flags, SCX_ENQ_HEAD)
 #define SCX_ENQ_PREEMPT WIDE_ENUM(enum scx_enq_flags, SCX_ENQ_PREEMPT, 1ULL << 32)
+/* 0 on kernels that lack it. */
+#define SCX_ENQ_IMMED (bpf_core_enum_value_exists(enum scx_enq_flags, SCX_ENQ_IMMED) ? \
+		       WIDE_ENUM(enum scx_enq_flags, SCX_ENQ_IMMED, 1ULL << 33) : 0)
 #define SCX_ENQ_REENQ WIDE_ENUM(enum scx_enq_flags, SCX_ENQ_REENQ, 1ULL << 40)
 #define SCX_ENQ_LAST WIDE_ENUM(enum scx_enq_flags, SCX_ENQ_LAST, 1ULL << 41)
 #define SCX_DEQ_SLEEP bpf_core_enum_value(enum scx_deq_flags, SCX_DEQ_SLEEP)

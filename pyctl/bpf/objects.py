@@ -131,6 +131,16 @@ class BpfObject:
         result = lib().bpf_program__set_autoload(self._programs[program], enabled)
         checked(result, f"switch {program} on or off")
 
+    def drop_callback(self, program: str) -> None:
+        """Leave out a struct_ops program. Before 1.4 libbpf cannot, and the program stays."""
+        for name in self.struct_ops:
+            size = ctypes.c_size_t()
+            if address := lib().bpf_map__initial_value(self._maps[name], ctypes.byref(size)):
+                count = size.value // ctypes.sizeof(ctypes.c_void_p)
+                members = (ctypes.c_void_p * count).from_address(address)
+                members[list(members).index(self._programs[program])] = None
+                self.autoload(program, False)
+
     def load(self) -> None:
         for name, section in self._sections.items():
             address, size = self._initial(name)

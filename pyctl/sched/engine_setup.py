@@ -28,6 +28,8 @@ def prepare(engine: BpfObject, setup: Setup, policy: Policy, topology: Topology)
     engine.globals.nr_cpus = cpus
     for name in _SIZED_BY_CPUS:
         engine.resize(name, cpus)
+    if "SCX_ENQ_IMMED" in Btf.kernel().enum("scx_enq_flags"):
+        engine.drop_callback("engine_cpu_release")  # needless there, and logged as deprecated
     engine.load()
     for hook in classifier.HOOKS:  # before the scan, so that no thread slips between the two
         engine.attach(hook)
