@@ -132,8 +132,12 @@ void BPF_STRUCT_OPS(engine_running, struct task_struct *p)
 	/* It may also have come from another CPU, or been queued by the kernel without asking us. */
 	if (!t->seated || t->cpu != c->cpu)
 		take_seat(c, p, t, true);
-	/* A token turn is for a thread that has not been ranked here, and now it can be. */
-	if (c->grant_ns && !c->grant_is_share && !has_mail(c) && is_unrivalled(c, t, c->queued)) {
+	if (unlikely(t->rescued)) {
+		t->rescued = c->in_order = c->grant_is_share = false;
+		c->grant_ns = TOKEN_TURN_NS;
+	} else if (c->grant_ns && !c->grant_is_share && !has_mail(c) &&
+		   is_unrivalled(c, t, c->queued)) {
+		/* A token turn is for a thread that has not been ranked here, and now it can be. */
 		c->grant_ns = 0;
 		c->in_order = true;
 	}

@@ -52,30 +52,45 @@ static __always_inline bool usher(struct task_struct *p, struct task_state *t, s
 	return t->ushered && visit->ushered++ < USHERS_PER_VISIT;
 }
 
+static __always_inline bool needs_turn(struct task_struct *p, struct task_state *t,
+				       struct visit *visit, u32 lane, u64 waited)
+{
+	return waited > OVERDUE_NS || !t || usher(p, t, visit, waited) ||
+	       (lane == SPILL && allowance(t) >= 0);
+}
+
+/* The inbox of another CPU that would run it, or 0. */
+static __always_inline u64 refuge(struct task_struct *p, struct task_state *t, u32 cpu)
+{
+	u32 found;
+
+	if (!t || !is_movable(p))
+		return 0;
+	found = search_from(cpu, p, t);
+	if (index_of(found) == cpu || cost_of(found) % COST_MISFIT >= COST_TAKEN ||
+	    cost_of(found) >= COST_UNUSABLE)
+		return 0;
+	return queue_id(index_of(found), INBOX);
+}
+
 /* Where a queued thread should go, or 0 if it may stay. */
 static __always_inline u64 way_out(struct task_struct *p, struct visit *visit, u32 lane)
 {
-	u64 waited = (bpf_jiffies64() - p->scx.runnable_at) * jiffy_ns;
-	bool overdue = waited > OVERDUE_NS;
+	u64 waited = (bpf_jiffies64() - p->scx.runnable_at) * jiffy_ns, elsewhere;
 	struct task_state *t = state_of(p);
-	u32 found;
 
-	if (!visit->stalled && lane != INBOX) {
-		bool runs = overdue || !t || usher(p, t, visit, waited) ||
-			    (lane == SPILL && allowance(t) >= 0);
-
-		return runs ? queue_id(visit->cpu, INBOX) : 0;
-	}
-	if (!overdue && !visit->stalled)
+	if (!visit->stalled && lane != INBOX)
+		return needs_turn(p, t, visit, lane, waited) ? queue_id(visit->cpu, INBOX) : 0;
+	if (!visit->stalled && waited <= OVERDUE_NS)
 		return 0;
-	if (t && is_movable(p)) {
-		found = search_from(visit->cpu, p, t);
-		if (index_of(found) != visit->cpu && cost_of(found) % COST_MISFIT < COST_TAKEN &&
-		    cost_of(found) < COST_UNUSABLE)
-			return queue_id(index_of(found), INBOX);
-	}
-	if (visit->real_time && !overdue && lane != INBOX)
+	elsewhere = refuge(p, t, visit->cpu);
+	if (elsewhere)
+		return elsewhere;
+	if (visit->real_time && lane != INBOX && !needs_turn(p, t, visit, lane, waited))
 		return 0;
+	/* Behind a real-time thread, whole slices would use up the little time that is left to all. */
+	if (t)
+		t->rescued = !is_leaving(visit->cpu);
 	/* A CPU that is going offline still serves its local queue, and only that. */
 	return SCX_DSQ_LOCAL_ON | scx_bpf_task_cpu(p);
 }

@@ -121,6 +121,7 @@ struct task_state {
 	bool placed;   /* select_cpu has just looked for a better CPU */
 	bool stranded; /* its affinity leaves it no CPU that suits its class */
 	bool ushered;  /* the patrol is seeing it out of an RCU read-side section */
+	bool rescued;  /* the patrol put it in a local queue, for a token turn */
 	s64 slice_left;
 	u64 vtime;
 	u64 turn;    /* its place in the lane: the virtual time at which its slice began */
