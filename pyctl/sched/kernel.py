@@ -22,6 +22,10 @@ def settled_scheduler() -> str | None:
     return host.running_scheduler()
 
 
+def is_detaching() -> bool:
+    return read_attribute(host.SCHED_EXT / "state") == "disabling"
+
+
 def enable_seq() -> int:
     """How many schedulers have been enabled since boot."""
     return int(read_attribute(host.SCHED_EXT / "enable_seq") or 0)

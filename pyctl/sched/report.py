@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from pyctl.sched import cpu_limits, notice, state
+from pyctl.sched import cpu_limits, kernel, notice, state
 from pyctl.sched.cpu_limits import Limit
 from pyctl.sched.locking import lock
 from pyctl.sched.pinned import PinnedEngine, is_this_release
@@ -132,7 +132,11 @@ def _summary(found: Found) -> Status:
         result.cgroups, result.uids = record.setup.cgroups, record.setup.uids
         result.trial_ends, result.reason = record.setup.trial_ends, record.reason
     if found.state == "ejected" and not result.reason:
-        result.reason = "unknown; run `scxctl status` as root, or read `dmesg`"
+        result.reason = (
+            "the kernel is still detaching it; stop any real-time thread that never sleeps"
+            if kernel.is_detaching()
+            else "unknown; run `scxctl status` as root, or read `dmesg`"
+        )
     return result
 
 
