@@ -11,7 +11,7 @@ from pathlib import Path
 from pyctl.cgroups import require_tree
 from scx_policies import name_thread
 from support.control import wait_until
-from support.observed import schedstat
+from support.observed import children_of, schedstat
 
 PATIENCE_S = 90  # beyond any watchdog time-out, so that a stall shows as an ejection
 _MOST_WORKERS = 512
@@ -20,7 +20,7 @@ _MOST_WORKERS = 512
 def _childrens_cpu_times(pid):
     times = []
     with contextlib.suppress(OSError):  # they come and go
-        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+        for child in children_of(pid):
             times.append(schedstat(child)[0])
             times += _childrens_cpu_times(child)
     return times

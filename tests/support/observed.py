@@ -28,6 +28,10 @@ def nap_forever():
         time.sleep(0.002)
 
 
+def children_of(pid):
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
 def join(cgroup, pid):
     (cgroup / "cgroup.procs").write_text(str(pid))
 
@@ -61,8 +65,7 @@ def hogs(count, name="hog"):
         with subprocess.Popen(command, stdout=subprocess.PIPE) as parent:
             try:
                 parent.stdout.readline()
-                children = Path(f"/proc/{parent.pid}/task/{parent.pid}/children").read_text()
-                pids = [int(pid) for pid in children.split()]
+                pids = children_of(parent.pid)
                 wait_until(lambda: all(processes.read_thread(p, p).comm == name for p in pids))
                 stop(pids)
                 yield pids

@@ -74,8 +74,8 @@ def test_in_a_pid_namespace_ids_are_its_own_and_ctrl_c_still_reports():
     with observed.process("outsider", signal.pause), subprocess.Popen(command, **pipes) as unshare:
         assert "only the threads of this pid namespace" in unshare.stderr.readline()
         time.sleep(0.3)
-        with open(f"/proc/{unshare.pid}/task/{unshare.pid}/children") as children:
-            os.kill(int(children.read()), signal.SIGINT)
+        (latency,) = observed.children_of(unshare.pid)
+        os.kill(latency, signal.SIGINT)
         text = unshare.stdout.read()
     assert unshare.returncode == 0
     assert ", 0 dropped" in text

@@ -10,6 +10,7 @@ import pytest
 
 from pyctl.why.trace import Trace
 from support.control import as_nobody, bpf_objects, scxctl, wait_until
+from support.observed import children_of
 
 pytestmark = pytest.mark.vm(once=True)
 
@@ -39,7 +40,7 @@ def test_the_split_agrees_with_the_kernels_own_accounts(start, hogs, monkeypatch
 
 
 def test_what_cannot_be_seen_is_unknown_and_nothing_is_left(hogs):
-    (hog,) = Path(f"/proc/{(pid := hogs(1))}/task/{pid}/children").read_text().split()
+    (hog,) = children_of(hogs(1))
     before = bpf_objects()
     report = why(hog, 0.5)
     rank = report["ranks"][0]
