@@ -13,6 +13,7 @@
  */
 #include "engine/arrival.h"
 #include "engine/patrol.h"
+#include "engine/real_time.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -67,28 +68,12 @@ void BPF_STRUCT_OPS(engine_enqueue, struct task_struct *p, u64 enq_flags)
 	admit(c, p, t, &arrival, enq_flags);
 }
 
-/*
- * Before 7.0 the kernel asks us for a thread even when it is about to run a real-time one. Ours
- * would be stuck in the local queue, where no other CPU can take it.
- */
-static __always_inline bool real_time_is_next(s32 cpu)
-{
-	struct task_struct *current = NULL;
-	struct rq *rq = NULL;
-
-	if (bpf_core_field_exists(rq->ext_server) || !bpf_core_field_exists(current->se.cfs_rq))
-		return false;
-	current = bpf_get_current_task_btf();
-	rq = current->se.cfs_rq->rq;
-	return rq->rt.rt_queued && rq->cpu == cpu;
-}
-
 /* Runs before `prev` is queued again, so `prev` has to be weighed against the lanes here. */
 void BPF_STRUCT_OPS(engine_dispatch, s32 cpu, struct task_struct *prev)
 {
 	struct cpu_state *c = entry(&cpu_states, cpu);
 	struct task_state *t = NULL;
-	bool midway = false;
+	bool midway = false, stays;
 
 	if (!c)
 		return;
@@ -113,7 +98,10 @@ void BPF_STRUCT_OPS(engine_dispatch, s32 cpu, struct task_struct *prev)
 		if (!may_stay(c, prev, t))
 			t = NULL;
 	}
-	if (choose(c, t, midway) && t && prev)
+	stays = choose(c, t, midway);
+	if (!stays && unlikely(server_would_stop(c)))
+		stays = keep_server_going(c, t);
+	if (stays && t && prev)
 		scx_bpf_task_set_slice(prev, begin_turn(c, t));
 	c->yielded = c->urgent = false;
 }

@@ -96,10 +96,15 @@ struct sched_dl_entity {
 	u64 dl_runtime;
 };
 
+struct scx_rq {
+	u32 nr_running;
+};
+
 struct rq {
 	struct task_struct *curr;
 	int cpu;
 	struct rt_rq rt;
+	struct scx_rq scx;
 	struct sched_dl_entity ext_server; /* from 7.0: our share beside real-time threads */
 };
 

@@ -1,4 +1,4 @@
-"""Threads that no CPU is about to run still get a turn before the kernel ejects the scheduler."""
+"""Threads behind a real-time hog get their turns before the kernel ejects the scheduler."""
 
 import operator
 import os
@@ -20,3 +20,14 @@ def test_a_crowd_behind_a_real_time_hog_takes_brief_turns(crowd):
         if (starved := sum(map(operator.eq, before, waiting.runtimes()))) < 50:
             break
     assert starved < 50
+
+
+@pytest.mark.vm(kernel="7.3")
+def test_a_throttled_thread_does_not_cost_others_their_time_behind_a_real_time_hog(crowd):
+    crowd.add("hog", cgroup=crowd.cgroup("tiny", limit=1), cpus={1})
+    sleeper = crowd.add("sleeper", work=(20_000, 10), cpus={1})
+    real_time = crowd.add("real-time", cpus={1})
+    os.sched_setscheduler(real_time.pids[0], os.SCHED_FIFO, os.sched_param(1))
+    crowd.settle(3)
+    time.sleep(4)
+    assert sleeper.wakeups() > 0
