@@ -72,7 +72,7 @@ void BPF_STRUCT_OPS(engine_enqueue, struct task_struct *p, u64 enq_flags)
 void BPF_STRUCT_OPS(engine_dispatch, s32 cpu, struct task_struct *prev)
 {
 	struct cpu_state *c = entry(&cpu_states, cpu);
-	struct task_state *t = NULL;
+	struct task_state *t = NULL, *stayer = NULL;
 	bool midway = false, stays;
 
 	if (!c)
@@ -95,10 +95,10 @@ void BPF_STRUCT_OPS(engine_dispatch, s32 cpu, struct task_struct *prev)
 		take_seat(c, prev, t, true);
 		midway = !c->rethink && key == t->key && t->slice_left >= (s64)TOKEN_TURN_NS / 2;
 		line_up(c, t, false);
-		if (!may_stay(c, prev, t))
-			t = NULL;
+		if (may_stay(c, prev, t))
+			stayer = t;
 	}
-	stays = choose(c, t, midway);
+	stays = choose(c, stayer, midway);
 	if (!stays && unlikely(server_would_stop(c)))
 		stays = keep_server_going(c, t);
 	if (stays && t && prev)

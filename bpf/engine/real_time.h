@@ -4,8 +4,8 @@
 
 #include "turns.h"
 
-/* For dispatch only. NULL unless a real-time thread is runnable here. */
-static __always_inline struct rq *real_time_runqueue(s32 cpu)
+/* For dispatch only. NULL if it cannot be found. */
+static __always_inline struct rq *own_runqueue(s32 cpu)
 {
 	struct task_struct *current = NULL;
 	struct rq *rq;
@@ -14,7 +14,7 @@ static __always_inline struct rq *real_time_runqueue(s32 cpu)
 		return NULL;
 	current = bpf_get_current_task_btf();
 	rq = current->se.cfs_rq->rq;
-	return rq->rt.rt_queued && rq->cpu == cpu ? rq : NULL;
+	return rq->cpu == cpu ? rq : NULL;
 }
 
 static __always_inline bool has_deadline_server(void)
@@ -28,7 +28,9 @@ static __always_inline bool has_deadline_server(void)
  */
 static __always_inline bool real_time_is_next(s32 cpu)
 {
-	return !has_deadline_server() && real_time_runqueue(cpu);
+	struct rq *rq = has_deadline_server() ? NULL : own_runqueue(cpu);
+
+	return rq && rq->rt.rt_queued;
 }
 
 /*
@@ -42,8 +44,10 @@ static __always_inline bool server_would_stop(struct cpu_state *c)
 
 	if (!has_deadline_server() || c->in_order)
 		return false;
-	rq = real_time_runqueue(c->cpu);
-	return rq && rq->scx.nr_running && !scx_bpf_dsq_nr_queued(SCX_DSQ_LOCAL);
+	rq = own_runqueue(c->cpu);
+	/* It may also ask while the real-time thread naps. */
+	return rq && (rq->rt.rt_queued || rq->dl.dl_nr_running) && rq->scx.nr_running &&
+	       !scx_bpf_dsq_nr_queued(SCX_DSQ_LOCAL);
 }
 
 /* Moves any thread that may count as here to the local queue, whatever its limit. */

@@ -96,6 +96,10 @@ struct sched_dl_entity {
 	u64 dl_runtime;
 };
 
+struct dl_rq {
+	unsigned int dl_nr_running;
+};
+
 struct scx_rq {
 	u32 nr_running;
 };
@@ -104,6 +108,7 @@ struct rq {
 	struct task_struct *curr;
 	int cpu;
 	struct rt_rq rt;
+	struct dl_rq dl;
 	struct scx_rq scx;
 	struct sched_dl_entity ext_server; /* from 7.0: our share beside real-time threads */
 };
