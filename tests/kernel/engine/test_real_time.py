@@ -24,7 +24,7 @@ def test_a_crowd_behind_a_real_time_hog_takes_brief_turns(crowd):
 
 @pytest.mark.vm(kernel="7.3")
 def test_a_throttled_thread_does_not_cost_others_their_time_behind_a_real_time_hog(crowd):
-    """The real-time one starts first: docs/scheduler.md says why the other order cannot be helped."""
+    """The real-time one starts first: the other order is a limit, in docs/scheduler.md."""
     crowd.add("hog", cgroup=crowd.cgroup("tiny", limit=1), cpus={1})
     sleeper = crowd.add("sleeper", work=(20_000, 10), cpus={1})
     real_time = crowd.add("real-time", cpus={1})
